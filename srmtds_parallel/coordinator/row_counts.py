@@ -17,6 +17,13 @@ from ..support import Array, plural
 Batches = Generator[ParsedBatch, None, None]
 # Takes whole rows that are not usable, and the number of usable rows before each.
 OnSkipped = Callable[[ParsedBatch, Array], None]
+IS_EARLIER = "is earlier"  # A stamp, for rows that the model has had in an earlier run.
+
+
+def _new_rows(parsed: ParsedBatch) -> Array:
+    """A mask of the rows that could be read, but for earlier ones."""
+    is_good = parsed.good_rows()
+    return is_good & ~parsed.stamps[IS_EARLIER] if IS_EARLIER in parsed.stamps else is_good
 
 
 @dataclass
@@ -25,6 +32,7 @@ class RowCounts:
     n_bad: int = 0
     n_unlabelled: int = 0
     n_weightless: int = 0
+    n_earlier: int = 0
     first_fault: str = ""
     n_present: dict[str, int] = field(default_factory=dict)  # Values in each column.
     n_label_changes: int = 0
@@ -32,7 +40,7 @@ class RowCounts:
 
     @property
     def n_skipped(self) -> int:
-        return self.n_bad + self.n_unlabelled + self.n_weightless
+        return self.n_bad + self.n_unlabelled + self.n_weightless + self.n_earlier
 
     @property
     def n_read(self) -> int:
@@ -47,17 +55,19 @@ class RowCounts:
         self, parsed: ParsedBatch, needs_label: bool = True, on_skipped: OnSkipped | None = None
     ) -> ParsedBatch:
         """The rows that are whole and labelled, and that weigh something."""
-        if parsed.bad is None and parsed.weights is None and is_labelled(parsed.labels).all():
+        is_plain = parsed.bad is None and parsed.weights is None and IS_EARLIER not in parsed.stamps
+        if is_plain and is_labelled(parsed.labels).all():
             return parsed
         self.note_bad(parsed)
-        keep = parsed.good_rows()
+        keep = (is_new := _new_rows(parsed)).copy()
+        self.n_earlier += int(parsed.good_rows().sum() - is_new.sum())
         unlabelled = keep & ~is_labelled(parsed.labels) & needs_label
         self.n_unlabelled += int(unlabelled.sum())
         keep &= ~unlabelled
         if parsed.weights is not None:
             self.n_weightless += int((keep & ~(parsed.weights > 0)).sum())
             keep &= parsed.weights > 0
-        if on_skipped and (rows := np.flatnonzero(parsed.good_rows() & ~keep)).size:
+        if on_skipped and (rows := np.flatnonzero(is_new & ~keep)).size:
             on_skipped(parsed[rows], self.n_used + keep.cumsum()[rows])
         return parsed.where(keep)
 
@@ -85,7 +95,7 @@ class RowCounts:
         """Parts that end where a checkpoint is due, so that it counts no skipped row beyond it."""
         if period is None or not len(parsed):
             return [parsed]
-        is_usable = parsed.good_rows() & (is_labelled(parsed.labels) | (not needs_label))
+        is_usable = _new_rows(parsed) & (is_labelled(parsed.labels) | (not needs_label))
         is_usable &= True if parsed.weights is None else parsed.weights > 0
         ends = np.flatnonzero(is_usable)[period - 1 - self.n_used % period :: period] + 1
         return [parsed[start:stop] for start, stop in itertools.pairwise([0, *ends, len(parsed)])]
@@ -115,6 +125,7 @@ class RowCounts:
             (self.n_bad, f"that could not be read; the first: {self.first_fault}"),
             (self.n_unlabelled, "without a label"),
             (self.n_weightless, "with no weight, or a weight of 0"),
+            (self.n_earlier, "from the time of the model's earlier runs"),
         ):
             if n:
                 notices.warn(f"{source}: skipped {plural(n, 'row')} {why}")

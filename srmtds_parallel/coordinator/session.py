@@ -20,7 +20,6 @@ from ..evaluation.holdout import HoldOut, LatestRows, RandomRows
 from ..evaluation.prequential import Prequential
 from ..model import file, inspection, state
 from ..model.cautions import warn_of_vote
-from ..model.handover import Handover
 from ..model.history.series.history import SeriesHistory
 from ..model.own_test import OwnTest, surer
 from ..model.pipeline import Pipeline
@@ -81,6 +80,9 @@ class Session:
         self._source, self._test_source = sources
         self._labelling = RunLabels(settings, self._schema, origin.is_task_open, self._notices)
         resources.callback(self._labelling.close)
+        if origin.body:
+            with file.blamed_on(origin.path):
+                self._labelling.go_on_from(origin.path, origin.body, bool(origin.run))
         random_rows = RandomRows(settings, resources.enter_context(contextlib.closing(Spool())))
         self._holdout: HoldOut = random_rows
         self._tested = resources.enter_context(tested_rows(settings))
@@ -243,9 +245,7 @@ class Session:
             if run.get("labels"):
                 n_events = arrivals.join.n_events if (arrivals := self._training.arrivals) else 0
                 self._labelling.restore(run["labels"], n_events, not self._source.live)
-        origin = self._origin
-        if origin.body and (found := Handover.of(origin.path, origin.body)):
-            self._training.take_over(found, self._labelling.source, first, self._notices)
+        self._training.go_on_from(self._origin, self._labelling.source, first, self._notices)
 
     @property
     def _prequentials(self) -> list[Prequential]:
@@ -427,13 +427,14 @@ class Session:
 
     def _save(self, finished: bool = False) -> None:
         has_waiting = not finished or self._checkpoints.may_go_on
-        own = self._training.state(has_waiting) | {"labels": self._labelling.state()}
+        of_labels = self._labelling.state(has_waiting or self._counts.n_earlier > 0)
+        own = self._training.state(has_waiting) | {"labels": of_labels}
         if self._history:
             own["history"] = self._history.state(self._source.live)
         if self._split == "time":
             own["split"] = "time"
             own["results"] = self._results[0] if finished else None
-        test, leaving = self._own_test(finished), self._training.leaving() if finished else None
+        test, leaving = self._own_test(finished), None if has_waiting else self._training.leaving()
         self._checkpoints.save(self._pipelines[0], self._counts, own, finished, test, leaving)
 
     def _own_test(self, finished: bool) -> OwnTest | None:
@@ -517,6 +518,8 @@ class Session:
         return counts
 
     def _warn_of_labels(self) -> None:
+        if arrivals := self._training.arrivals:
+            arrivals.join.warn_of_gap(self._notices)
         if problem := self._training.problem:
             self._notices.warn(problem)
         for warning in self._labelling.warnings(self._label_counts() or {}, self._counts.n_used):

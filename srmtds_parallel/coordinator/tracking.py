@@ -113,7 +113,9 @@ class RunHistory:
                 and starts_within(history.latest, events)
             ):
                 history.overlap = history.overlap_from_here()
-                self._notices.warn(OVERLAP)
+                self._notices.warn(
+                    f"{OVERLAP}. If the model has learned them, any figure on them is far too good"
+                )
 
     def _pieces(self, parsed: ParsedBatch, position: int, stop: int) -> Iterator[_Piece]:
         """The rows from a `position` on, and the skipped events before the position `stop`."""

@@ -21,14 +21,15 @@ from ..model.turns import Turns
 from ..model.vote_choice import SETTLED_VOTE, VoteChoice
 from ..notices import Notices
 from ..settings import Settings
-from ..streams.rows import ParsedBatch, no_labels_like
-from ..support import Array
+from ..streams.rows import EVENT_TIME, NO_INSTANT, ParsedBatch, no_labels_like
+from ..support import Array, plural
 from ..tasks.base import task_of
 from . import results
 from .backtest import handing_over
 from .backtest.arrivals import Arrivals, Round
 from .backtest.label_source import LabelSource
 from .job_control import JobControl, Progress
+from .resuming.origin import Origin
 from .testing import leaves_a_trail, overlapping
 from .tracking import RunHistory
 
@@ -112,17 +113,29 @@ class Training:
             combiner = first.ensemble.voting.combiner
             pending.restore(saved["pending"], end - start, first.schema, combiner)
 
-    def take_over(
+    def go_on_from(
         self,
-        found: Handover,
+        origin: Origin,
         labels: LabelSource | None,
         first: ParsedBatch | None,
         notices: Notices,
     ) -> None:
-        """After `begin`. `first` are the first rows, unless the run resumes a finished one."""
-        if "arrivals" in self._saved:  # The checkpoint has the rows itself.
+        """After `begin`. `first` are the first rows, unless the run resumes."""
+        if not origin.body or "arrivals" in self._saved:  # That checkpoint has any waiting rows.
             return
-        if not handing_over.can_take_over(found, self._settings, labels, first, notices):
+        run = origin.body.get("run") or {}
+        if first and self._settings.prequential:
+            handing_over.warn_of_later_labels(run.get("labelled_until"), first, notices)
+        if "cells" in origin.body.get("waiting", {}):
+            notices.warn(f"{origin.path} has rows that wait for labels, which a run leaves out")
+        if not (found := Handover.of(origin.path, origin.body)):
+            return
+        cause = handing_over.why_not_taken(run["settings"], self._settings)
+        if first and EVENT_TIME not in first.stamps:
+            cause = cause or "its rows have no event time"
+        if cause:
+            rows = plural(found.n_waiting, "row")
+            notices.warn(f"this run leaves out the {rows} that wait in {found.path}, since {cause}")
             return
         with found.opened(notices) as opened:
             if opened and self.arrivals and labels:
@@ -133,13 +146,17 @@ class Training:
                 counts = self._saved.get("label_counts")  # They wait once, not twice.
                 self._saved = self._saved | {"label_counts": counts and counts | _NONE_WAITING}
 
+    @property
+    def _n_to_hand_over(self) -> int:
+        has_time = self._pipelines[0].schema.header.time
+        is_due = has_time and self._settings.hands_over
+        return self.arrivals.join.n_waiting if self.arrivals and is_due else 0
+
     def leaving(self) -> handing_over.Leaving | None:
         """The rows to hand over, once the run has finished."""
-        arrivals, settings = self.arrivals, self._settings
-        has_time = self._pipelines[0].schema.header.time
-        if not (arrivals and arrivals.join.n_waiting and has_time and settings.hands_over):
+        if not (self.arrivals and self._n_to_hand_over):
             return None
-        leaving = handing_over.Leaving(arrivals, self.prequentials[0], settings)
+        leaving = handing_over.Leaving(self.arrivals, self.prequentials[0], self._settings)
         return leaving if leaving.n_waiting else None
 
     def _n_rows_in_span(self, n_at_hand: int) -> int:
@@ -277,10 +294,14 @@ class Training:
         if self._frozen_tests:
             state["frozen_test"] = self._frozen_tests[0].state(is_finished=not has_waiting)
         if not has_waiting:
+            until = self.arrivals.labelled_until if self.arrivals else NO_INSTANT
+            state["labelled_until"] = max(until, self._saved.get("labelled_until", NO_INSTANT))
             return state | {"last_rows": self.last_rows(0), "label_counts": self.counts()}
         state["label_counts"] = self._saved.get("label_counts")
         if self.arrivals:
             state["arrivals"] = self.arrivals.state()
+        if n_waiting := self._n_to_hand_over:
+            state["handover"] = {"n_waiting": n_waiting}
         if self._pending and start is not None:
             self._pipelines[0].ensemble.pool.drain()
             state["pending"] = self._pending[0].state(start, self._pending[0].n_asked)

@@ -21,7 +21,7 @@ from .history.calls import Call
 from .labels.backlog import Backlog
 from .labels.event_times import EventTimes
 from .labels.ids import NO_ROW, REPEATED, IdTable
-from .labels.join import REMEMBERED_IDS, LabelJoin, label_steps
+from .labels.join import REMEMBERED_IDS, LabelJoin, label_steps, last_places, with_labels_at
 from .pipeline import Pipeline
 
 _ROWS_AT_ONCE = 16_000
@@ -90,11 +90,12 @@ class Events:
         has_label = np.flatnonzero(~np.isnan(early))
         self._counts["early"] += has_label.size
         self._counts["matched"] += has_label.size
-        steps = join.event_steps(n, self._times.of(cells, plan))
-        start = 0
-        for due in join.take(
-            np.append(steps, label_steps(first + has_label, early[has_label])), _ROWS_AT_ONCE
-        ):
+        steps, start = join.event_steps(n, self._times.of(cells, plan)), 0
+        labels = label_steps(first + has_label, early[has_label])
+        steps = (
+            with_labels_at(steps, last_places(steps, has_label), labels) if labels.size else steps
+        )
+        for due in join.take(steps, _ROWS_AT_ONCE):
             arrived = self._arrived(due[:0])
             for n_events in np.union1d(due["n_events"], arrived["n_events"]).tolist():
                 if (stop := n_events - first) > start:

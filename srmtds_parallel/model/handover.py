@@ -3,6 +3,7 @@
 Whatever goes on from the saved model takes them over, so the log has no seam. They are in
 FILE.waiting, since they may be many and hold cells as they were written. That file is a series of
 records, each in a model file's form: the label join, and then the rows, as a checkpoint has them.
+A run that may be resumed needs no such file, since its checkpoint has the same.
 """
 
 import contextlib
@@ -21,7 +22,7 @@ from ..streams.columns import RawBatch, kept_cells
 from ..streams.rows import ID, ParsedBatch, Schema
 from ..streams.rows.spool import Spool
 from ..support import Array, plural, require
-from ..support.drafts import OWNER_ONLY
+from ..support.drafts import OWNER_ONLY, force_to_disk
 from . import file
 from .contexts import packed_for
 from .file import codec
@@ -38,10 +39,15 @@ def path_beside(model: str) -> str:
     return f"{os.path.realpath(model) if os.path.islink(model) else model}.waiting"
 
 
-def write(model: str, records: Iterable[file.Body]) -> None:
+@contextlib.contextmanager
+def replacing(model: str, records: Iterable[file.Body]) -> Iterator[None]:
+    """The model is saved within this. The new file takes its place only after that."""
     with file.replacing(path_beside(model), OWNER_ONLY) as out:
         for data in map(file.pack, records):
             out.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+        out.flush()
+        force_to_disk(out.fileno())
+        yield
 
 
 def _is_handover(path: str) -> bool:
@@ -69,7 +75,7 @@ def _records(source: IO[bytes], path: str) -> Iterator[file.Body]:
 
 
 class Opened(NamedTuple):
-    head: file.Body
+    join: file.Body
     parts: Iterator[file.Body]
 
 
@@ -77,17 +83,25 @@ class Handover(NamedTuple):
     path: str
     mark: str  # The model and its handover both have it.
     n_waiting: int
+    checkpoint: file.Body | None  # Its part `run`, if that has the rows.
 
     @staticmethod
     def of(model: str, body: file.Body) -> "Handover | None":
         with file.blamed_on(model):
-            if not (own := (body.get("run") or {}).get("handover")):
+            if not (own := (run := body.get("run") or {}).get("handover")):
                 return None
-            return Handover(path_beside(model), str(own["mark"]), int(own["n_waiting"]))
+            if "arrivals" in run:
+                return Handover(model, "", int(own["n_waiting"]), run)
+            return Handover(path_beside(model), str(own["mark"]), int(own["n_waiting"]), None)
 
     @contextlib.contextmanager
     def opened(self, notices: Notices) -> Iterator[Opened | None]:
         """Any fault within is blamed on the file. Without that, the model does without the rows."""
+        if run := self.checkpoint:
+            with file.blamed_on(self.path):
+                part = run["prequential"] | {"rows": run["arrivals"]["rows"]}
+                yield Opened(run["arrivals"]["join"], iter([part]))
+            return
         with contextlib.ExitStack() as stack:
             try:
                 records = _records(stack.enter_context(open(self.path, "rb")), self.path)
@@ -102,7 +116,7 @@ class Handover(NamedTuple):
                 yield None
                 return
             with file.blamed_on(self.path):
-                yield Opened(head, records)
+                yield Opened(head["join"], records)
 
 
 class Waiting(NamedTuple):
@@ -131,7 +145,8 @@ def as_waiting(
     for start, stop in itertools.pairwise([0, *changes.tolist(), len(parsed)]):
         numbers = np.arange(start, stop)
         own = predictions[numbers, : widths[start]], pending.encodings(numbers)
-        contexts += packed_for(Context(*own, pending.inputs(numbers)), schema)
+        context = Context(*own, pending.inputs(numbers))
+        contexts += packed_for(context, schema) if widths[start] else [b""] * numbers.size
     if tracker and parsed.history is not None:
         contexts = with_features(contexts, parsed.history, tracker.tag)
     return Waiting(parsed.stamps[ID], kept_cells.of_parsed(parsed), contexts)

@@ -178,11 +178,11 @@ class LocalModel:
             with self._handover[0].opened(self.once) as opened:
                 if opened:
                     parts = (as_waiting(part, *model) for part in opened.parts)
-                    events.take_over(opened.head["join"], parts, self.plan)
+                    events.take_over(opened.join, parts, self.plan)
         return events
 
     def label_counts(self) -> dict[str, int]:
-        return (self.events() if self._handover else self._events or self._first_events()).counts()
+        return (self._events or self._first_events()).counts()
 
     def __deepcopy__(self, memo: Any) -> Self:
         """River's `clone` copies an adapter's attributes one by one."""

@@ -55,6 +55,7 @@ def observe(model: LocalModel, X: Any, ids: Any, as_numbers: bool) -> Array:
             if n_taken := sum(rows.size for rows, _ in answers):
                 error.add_note(f"The first {n_taken:,} rows of this call wait for their labels.")
             raise
+        events.join.warn_of_gap(model.once)
         if model.n_rows > n_learned:  # Rows have had the default.
             _warn_of_labels(model, events)
         return _in_order(answers or [(hashes, _answer(model, batch, as_numbers)[0])])

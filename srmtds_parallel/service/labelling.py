@@ -311,6 +311,7 @@ class Labelling:
         change.fresh = dict(zip(ids, own, strict=True)) if ids else {}
 
     def _log_due(self, due: Array, change: Change, notices: Notices) -> None:
+        self.join.warn_of_gap(notices)
         if self._tracking.tracker:
             self.track_labels(self.join.arrived, change)
         if due.size:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..model.labels.join import label_steps
+from ..model.labels.join import label_steps, last_places, with_labels_at
 from ..model.labels.maturing import STEP
 from ..streams.columns import RawBatch
 from ..support import Array
@@ -60,20 +60,23 @@ class NewEvents:
             self._join.redate(numbers, times.of(cells, plan))
 
     def steps(self, n_new: int, change: Change) -> Array:
-        """Those of the next events, with the inbox's labels in their places."""
+        """Those of the next events, with the early labels and the inbox's in their places."""
         first, counts = self._join.n_events, self._durable.counts
         steps = self._event_steps(n_new, change) if n_new else np.zeros(0, STEP)
-        if not self._inbox:
-            return steps
-        own, change.empties_inbox = self._inbox.labels(), True
-        change.labels += [(number, label, None) for number, label, _ in own.tolist()]
-        counts["given"] += own.size
-        counts["matched"] += own.size
-        events, early, places = steps[:n_new], steps[n_new:], own["last_event"] - first
-        # An early label goes before the first one that came after its row.
-        before = np.append(places, n_new)[np.searchsorted(places, early["number"] + 1 - first)]
-        labels = np.append(early, label_steps(own["number"] - 1, own["label"]))
-        return np.insert(events, np.append(before, places), labels)
+        events, labels = steps[:n_new], steps[n_new:]
+        rows = labels["number"] - first
+        places = last_places(events, rows) if rows.size else rows
+        if self._inbox:
+            own, change.empties_inbox = self._inbox.labels(), True
+            change.labels += [(number, label, None) for number, label, _ in own.tolist()]
+            counts["given"] += own.size
+            counts["matched"] += own.size
+            later = own["last_event"] - first
+            # An early label goes before the first one that came after its row.
+            places = np.minimum(places, np.append(later, n_new)[later.searchsorted(rows + 1)])
+            places = np.append(places, later)
+            labels = np.append(labels, label_steps(own["number"] - 1, own["label"]))
+        return with_labels_at(events, places, labels) if labels.size else events
 
     def _event_steps(self, n_new: int, change: Change) -> Array:
         """The steps of the next events, and then of the labels that have waited for those."""

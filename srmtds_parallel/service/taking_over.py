@@ -71,7 +71,7 @@ def take_over(
         model = predictor.schema, predictor.voting.combiner, ready.tracker
         with found.opened(notices) as opened:
             if opened:
-                join.take_over(opened.head["join"])
+                join.take_over(opened.join)
                 parts = (handover.as_waiting(part, *model) for part in opened.parts)
                 rows = (_Rows(keys_of(x.ids), x.cells, x.contexts) for x in parts)
                 store_rows(rows)

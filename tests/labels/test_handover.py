@@ -1,5 +1,6 @@
 """The rows that wait at a backtest's end go on waiting in whatever goes on from its model."""
 
+import errno
 import json
 import os
 import pickle
@@ -22,7 +23,7 @@ from payment_log import (
 from serving import Local
 
 from srmtds_parallel import Model
-from srmtds_parallel.errors import InputError
+from srmtds_parallel.errors import InputError, RunError
 from srmtds_parallel.model import file, handover
 from srmtds_parallel.streams.rows import ID
 
@@ -115,17 +116,19 @@ def test_without_a_ttl_only_the_rows_that_a_service_would_keep_are_handed_over()
 
 
 @pytest.mark.parametrize("sends_labels", [False, True])
-def test_after_a_gap_the_rows_get_no_default_unless_their_labels_were_sent(sends_labels):
+def test_after_a_gap_the_rows_get_no_default_unless_their_labels_were_sent(sends_labels, caplog):
     log = payments(2400)
     first = backtest(log, save="m")["labels"]
     later = payments(30, days=1, seed=1)
     later = later.assign(time=later["time"] + pd.Timedelta("60D"), id="n" + later["id"])
-    events = [x for x in after(log[:N_FIRST]) if sends_labels]
+    events = list(after(log[:N_FIRST]))[: None if sends_labels else 1]
     events += [("rows", [later["id"][at]], [row_of(later, at)]) for at in range(30)]
     through_model(model := Model.load("m"), events)
     with Local(from_model="m") as service:
         through_service(service, events)
         assert service.settled()["rows_learned"] == model.rows_learned
+    for said in (caplog.text, str(service.notices.warnings)):
+        assert ("will not be learned" in said) != sends_labels
     n_waited = first["pending"] + first["held"]
     assert model.rows_learned == first["learned"] + sends_labels * n_waited
     assert model.label_counts["pending"] == 30
@@ -226,15 +229,28 @@ def test_a_regressors_rows_are_taken_over_whatever_the_bounds(flags):
     assert status["metrics"]["rmse"] < log["fraud"].std() / 2
 
 
-def test_a_run_leaves_out_rows_that_it_is_given_again_or_has_no_labels_for():
+def test_a_run_skips_the_rows_that_the_model_has_had_also_when_it_resumes():
     log = payments(2400)
     backtest(log, save="m")
-    for start in (0, N_FIRST - 10):
-        report = backtest(log, 2400, start, from_model="m")
-        assert any("do not begin after them" in each for each in report["warnings"])
-        assert sum(report["labels"][x] for x in ("learned", "pending", "held")) == 2400 - start
+    expected = backtest(log, 2400, N_FIRST, from_model="m")
+    for start in (0, N_FIRST - 1):
+        how = {"from_model": "m", "save": f"m{start}", "resume": True, "checkpoint_every": 70}
+        report = backtest(log, 2400, start, **how)
+        assert report["rows"]["skipped"] == N_FIRST - start
+        assert (report["metrics"], report["labels"]) == (expected["metrics"], expected["labels"])
+        assert backtest(log, 2400, start, **how)["labels"] == expected["labels"]
+    before = Path("m.waiting").read_bytes()
+    with pytest.raises(InputError, match="has no new rows"):
+        backtest(log, start=N_FIRST - 50, from_model="m", save="m")
+    assert Path("m.waiting").read_bytes() == before
+
+
+def test_a_run_without_labels_apart_leaves_the_rows_out_and_gives_no_default():
+    backtest(log := payments(2400), save="m")
     log[N_FIRST:].to_csv("later.csv", index=False)
     assert any("with --labels" in x for x in run("later.csv", from_model="m")["warnings"])
+    log[N_FIRST:].drop(columns="known").replace({"fraud": {"no": None}}).to_csv("later.csv")
+    assert run("later.csv", from_model="m")["rows"]["skipped"] > 150
 
 
 def test_a_finished_run_resumes_to_the_same_files_or_with_more_rows():
@@ -273,3 +289,79 @@ def test_a_missing_foreign_or_damaged_file_is_named_and_a_stale_one_is_removed(c
         backtest(log, save="m")
     run("log.csv", save="other", learner="srmtds")
     assert not Path("other.waiting").exists()
+
+
+@pytest.mark.parametrize("learner", ["srmtds", "adaptive", "hybrid"])
+def test_rows_that_an_untrained_model_answered_are_taken_over(learner):
+    log = payments(2400)
+    backtest(log, 850, learner=learner, save="m")
+    events = list(after(log, start=850))[:60]
+    with Local(from_model="m") as service:
+        served = through_service(service, events)
+    np.testing.assert_array_equal(through_model(Model.load("m"), events), served)
+
+
+def test_a_run_that_was_cut_short_resumes_and_its_checkpoint_hands_over_too():
+    log = payments(2400)
+    backtest(log, save="first")
+    how = {"from_model": "first", "checkpoint_every": 20, "resume": True}
+    unbroken = backtest(log, 2250, N_FIRST, **how, save="unbroken")
+    whole = Path("rows.csv").read_text()
+    lines = whole.splitlines(keepends=True)
+    Path("rows.csv").write_text("".join([*lines[:31], "a,bad,row,with,too,many,cells\n"]))
+    given = {"labels": "labels.csv", "save": "m"} | how
+    with pytest.raises(InputError, match="line 32"):
+        run("rows.csv", **given)
+    assert not Path("m.waiting").exists()
+    events = list(after(log, start=N_FIRST + 30))[:40]
+    with Local(from_model="m") as service:
+        assert service.settled()["pending"] > 400
+        served = through_service(service, events)
+    np.testing.assert_array_equal(through_model(Model.load("m"), events), served)
+    Path("rows.csv").write_text(whole)
+    assert run("rows.csv", **given)["labels"] == unbroken["labels"]
+    assert Model.load("m").label_counts == Model.load("unbroken").label_counts
+
+
+def test_a_run_trusts_its_labels_over_a_pause_and_takes_a_day_without_any():
+    log = payments(2400)
+    how = {"label_time": None, "prequential": True}
+    first = backtest(log, 2000, **how, save="m")["labels"]
+    log.loc[2000:, ["time", "known"]] += pd.Timedelta("3D")
+    log[2000:][["id", *FEATURES]].to_csv("rows.csv", index=False)
+    report = run("rows.csv", labels="labels.csv", from_model="m")
+    assert report["labels"]["expired"] == 0 < report["labels"]["learned"]
+    assert not any("had no row" in each for each in report["warnings"])
+    Path("labels.csv").write_text("id,known,fraud\n")
+    report = run("rows.csv", labels="labels.csv", from_model="m")
+    assert report["labels"]["pending"] >= 400
+    assert report["labels"]["expired"] > first["pending"] / 2
+    assert any("will not be learned" in each for each in report["warnings"])
+
+
+def test_a_run_is_told_that_its_model_knows_later_labels():
+    log = payments(2400)
+    given = apart(log[:N_FIRST], "yes")
+    run("rows.csv", **HOW | given, save="m")
+    assert any("flatters" in x for x in backtest(log, 2400, N_FIRST, from_model="m")["warnings"])
+    backtest(log, save="m")
+    assert "flatters" not in str(backtest(log, 2400, N_FIRST, from_model="m")["warnings"])
+
+
+def test_a_save_that_fails_keeps_the_old_rows_and_a_look_at_the_counts_takes_none(monkeypatch):
+    log = payments(2400)
+    n_pending = backtest(log, save="m")["labels"]["pending"]
+    replace = os.replace
+
+    def refusing(source, target):
+        if os.path.basename(target) == "m":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", refusing)
+    with pytest.raises(RunError, match="unchanged"):
+        backtest(log, 2400, N_FIRST, from_model="m", save="m")
+    model = Model.load("m")
+    assert model.label_counts["pending"] == n_pending
+    model.learn(log[N_FIRST:][FEATURES], log["fraud"][N_FIRST:])
+    assert model.label_counts["pending"] == 0

@@ -6,7 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import run
-from payment_log import apart, fraud_in, payments, through_model, through_service, timeline
+from payment_log import (
+    FEATURES,
+    apart,
+    fraud_in,
+    payments,
+    through_model,
+    through_service,
+    timeline,
+)
 from serving import Local, learned_parts
 
 from srmtds_parallel import Model
@@ -165,3 +173,24 @@ def test_no_later_event_or_label_moves_a_prediction(only):
         before, after = fraud_in("before.parquet"), fraud_in("after.parquet")
         np.testing.assert_array_equal(before[: row + 1], after[: row + 1])
         assert (before[row + 1 :] != after[row + 1 :]).mean() > 0.9
+
+
+def test_labels_that_come_before_their_rows_count_however_the_rows_are_batched():
+    log, rules = payments(600), {"label_default": "no"}
+    ids, rows = log["id"].tolist(), log[FEATURES].astype({"time": str}).to_dict("records")
+    frauds = log["id"][log["fraud"] == "yes"].tolist()
+    early = [("labels", frauds, ["yes"] * len(frauds))]
+    single = [("rows", [each], [row]) for each, row in zip(ids, rows, strict=True)]
+    through_model(one := Model(**HYBRID, **rules), early + single)
+    model, events = Model(**HYBRID, **rules), [*early, ("rows", ids, rows)]
+    through_model(model, events)
+    assert (model.label_counts, model.label_counts["late"]) == (one.label_counts, 0)
+    with Local(**HYBRID, **rules) as service:
+        through_service(service, events)
+        assert service.settled()["labels"].items() <= one.label_counts.items()
+
+
+def test_labels_without_the_targets_column_are_refused_with_the_remedy():
+    given = apart(payments(50), "yes") | {"target": "is_fraud"}
+    with pytest.raises(ValueError, match="add a column with that class"):
+        run("rows.csv", **given, label_default="no")

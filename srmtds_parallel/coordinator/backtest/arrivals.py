@@ -12,7 +12,7 @@ import numpy as np
 from ...model.file import codec
 from ...model.labels.backlog import arrays_of, backlog_of_arrays, backlog_of_rows, rows_of
 from ...model.labels.clock import EventClock, Timed
-from ...model.labels.join import LabelJoin, end_step, label_steps
+from ...model.labels.join import LabelJoin, end_step, label_steps, with_labels_at
 from ...model.pipeline import Pipeline
 from ...settings import Settings
 from ...streams.columns.instants import later_by
@@ -107,10 +107,8 @@ class Arrivals:
         some, places = some[is_now], places[is_now]
         order = np.lexsort((some["number"], places))
         labels = label_steps(some["number"][order], some["label"][order])
-        events = self.join.event_steps(n, timed)
-        whole = np.dtype((np.void, events.itemsize))  # Else each field is moved by itself.
-        steps = np.insert(events.view(whole), places[order], labels.view(whole))
-        yield from self._rounds(steps.view(events.dtype), parsed)
+        steps = with_labels_at(self.join.event_steps(n, timed), places[order], labels)
+        yield from self._rounds(steps, parsed)
 
     def _keep_rows(self, parsed: ParsedBatch) -> None:
         wanted = (
@@ -146,6 +144,11 @@ class Arrivals:
             stated = np.where(own["stated"] == AT_THE_TTL, deadline, own["stated"])
             own["after"] = np.minimum(own["after"], np.maximum(least, stated))
         self._agenda.add(labels)
+
+    @property
+    def labelled_until(self) -> int:
+        """The time that the labels have reached, as far as they state theirs."""
+        return int(self._latest_labels[0])
 
     @property
     def fitting_ttl(self) -> str | None:
@@ -209,7 +212,7 @@ class Arrivals:
         steps = label_steps(
             last["number"], last["label"], last["after"] if is_timed else NO_INSTANT
         )
-        return self._rounds(np.append(steps, end_step(int(self._latest_labels[0]))), IDLE)
+        return self._rounds(np.append(steps, end_step(self.labelled_until)), IDLE)
 
     def _rounds(self, steps: Array, parsed: ParsedBatch) -> Iterator[Round]:
         join = self.join
@@ -276,6 +279,8 @@ class Arrivals:
         numbers = self._rows.end + np.arange(len(parsed))
         timed = self._clock.advance(parsed.stamps[EVENT_TIME])
         self.join.redate(numbers, timed)
+        if is_labelled(parsed.labels).any():
+            self.join.note_labels_cover_the_gap()
         if (waits := self.join.waits(numbers)).any():
             own = parsed.where(waits)
             self._expect(numbers[waits], own, *self._label_times(own, timed.times[waits]))

@@ -1,33 +1,33 @@
 """A run's side of the `handover`: it takes over the rows of one backtest, and leaves its own."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import msgpack
-import numpy as np
 
 from ...evaluation.prequential import Prequential
 from ...model import file, handover
-from ...model.handover import Handover
 from ...model.labels.join import LabelJoin, expiry_step
 from ...notices import Notices
-from ...settings import Settings
+from ...settings import DECLARATIONS, Settings
 from ...streams.columns.instants import later_by
-from ...streams.rows import EVENT_TIME, ID, NO_INSTANT, ParsedBatch
+from ...streams.rows import EVENT_TIME, NO_INSTANT, ParsedBatch
 from ...support import plural, require
 from ...support.values import Duration
 from .arrivals import Arrivals
 from .label_source import LabelSource
 
-_OF_ANSWERS = ("interval", "quantiles")  # These settings give predictions their columns.
+_HOUR = 3600 * 10**6
+_SHARED_SETTINGS = ("id", "interval", "quantiles")  # The last two give predictions their columns.
 
 
 class Leaving:
     """The rows that a finished backtest hands over."""
 
     def __init__(self, arrivals: Arrivals, prequential: Prequential, settings: Settings) -> None:
-        self._arrivals, self._prequential, self._settings = arrivals, prequential, settings
+        self._arrivals, self._prequential = arrivals, prequential
         self._join = LabelJoin(settings, may_use_disk=True)
         self._join.restore(arrivals.join.state())
         if not settings.ttl:  # One row that never gets a label would keep all later ones.
@@ -58,48 +58,29 @@ class Leaving:
         return hashlib.sha256(msgpack.packb([*own, self._join.n_events])).hexdigest()
 
     def records(self, mark: str) -> Iterator[file.Body]:
-        answers = self._settings.as_dict(*_OF_ANSWERS)
-        yield {"mark": mark, "join": self._join.state(), "settings": answers}
+        yield {"mark": mark, "join": self._join.state()}
         for span in self._spans(self._join):
             yield {"rows": self._arrivals.packed_rows(*span)} | self._prequential.waiting(*span)
 
 
-def _why_not(
-    found: Handover, settings: Settings, labels: LabelSource | None, first: ParsedBatch | None
-) -> str | None:
-    """Why a run cannot take the rows over, if it cannot."""
-    if labels is None or not settings.prequential:
-        return "only a backtest with --labels can give them theirs"
-    with found.opened(Notices()) as opened:
-        if not opened:
-            return None
-        if opened.head["settings"] != settings.as_dict(*_OF_ANSWERS):
-            return "they were answered with another --interval or other --quantiles"
-        if first is None:
-            return None
-        times = first.stamps.get(EVENT_TIME, np.zeros(0, np.int64))
-        if not (times := times[times != NO_INSTANT]).size:
-            return "the new rows have no event time"
-        for at, rows in enumerate(map(handover.rows_in, opened.parts)):
-            ids = rows.stamps[ID]
-            is_earlier = not at and times[0] < rows.stamps[EVENT_TIME][0]
-            if is_earlier or np.isin(first.stamps[ID], ids[ids != 0]).any():
-                return "the new rows do not begin after them"
-    return None
+def warn_of_later_labels(until: int | None, first: ParsedBatch, notices: Notices) -> None:
+    """A model has had its backtest's labels `until` some time, which may be after its last row."""
+    time = int(first.stamps[EVENT_TIME][0]) if EVENT_TIME in first.stamps else NO_INSTANT
+    if until is not None and NO_INSTANT < time < until:
+        hours = plural(math.ceil((until - time) / _HOUR), "hour")
+        notices.warn(
+            f"the model has had labels from up to {hours} after this run's first row, which "
+            "flatters the figures for the rows of that time. Give each run only the labels up to "
+            "its last row"
+        )
 
 
-def can_take_over(
-    found: Handover,
-    settings: Settings,
-    labels: LabelSource | None,
-    first: ParsedBatch | None,
-    notices: Notices,
-) -> bool:
-    """`first` are the run's first rows, unless it resumes."""
-    if cause := _why_not(found, settings, labels, first):
-        rows = plural(found.n_waiting, "row")
-        notices.warn(f"this run leaves out the {rows} that wait in {found.path}, since {cause}")
-    return not cause
+def why_not_taken(then: dict[str, Any], settings: Settings) -> str | None:
+    """Why a run cannot take over the rows of one that had the settings `then`, if it cannot."""
+    if not (settings.labels and settings.prequential):
+        return "it is no backtest with --labels"
+    other = [x for x, own in settings.as_dict(*_SHARED_SETTINGS).items() if then[x] != own]
+    return f"it has another {DECLARATIONS[other[0]].flag}" if other else None
 
 
 def take_over(
@@ -110,12 +91,12 @@ def take_over(
     counts_labels: bool,
 ) -> None:
     """Raise ValueError if the rows are unsound."""
-    arrivals.take_over(opened.head["join"])
+    arrivals.take_over(opened.join)
     start = arrivals.join.tail
     for part in opened.parts:
         parsed = labels.labelled(handover.rows_in(part), start)
         if counts_labels:
-            labels.count(parsed)
+            labels.count_taken_over(parsed)
         arrivals.take_waiting(parsed)
         prequential.restore_waiting(part, start, start := start + len(parsed))
     require(start == arrivals.join.n_events, "the waiting rows")

@@ -15,7 +15,7 @@ from ...model.labels.ids import NO_ROW, REPEATED, IdTable
 from ...notices import Notices
 from ...settings import Settings
 from ...streams.columns.targets import target_of
-from ...streams.rows import ID, LABEL_TIME, NO_INSTANT, NO_LABEL, ParsedBatch, Schema
+from ...streams.rows import ID, LABEL_TIME, NO_INSTANT, NO_LABEL, ParsedBatch, Schema, is_labelled
 from ...streams.rows.joining import in_codes
 from ...streams.rows.limits import MAX_CLASSES
 from ...streams.source import Purpose, Source
@@ -25,7 +25,7 @@ from ..row_counts import RowCounts
 
 _BUSY_BATCH = 1000  # After a batch of so many labels, more are likely to be there.
 _FOUND, _MATCHED, _REPEATED_ID = "label found", 1, 2  # A stamp, and its values besides 0.
-_COUNTS = ("given", "matched", "repeated", "repeated_ids", "early")
+_COUNTS = ("given", "matched", "repeated", "repeated_ids", "early", "taken_over")
 
 
 class LabelSource:
@@ -64,7 +64,11 @@ class LabelSource:
 
     @property
     def has_times(self) -> bool:
-        return self._had_times or self.source.label_time is not None
+        """A day may bring no label at all."""
+        settings = self.source.settings
+        is_empty = not (self.is_endless or self._counts["given"])
+        goes_by_time = settings.label_time or (settings.from_model and settings.prequential)
+        return bool(self._had_times or self.source.label_time or (is_empty and goes_by_time))
 
     def _add(self, parsed: ParsedBatch, n_events: int) -> tuple[Array, ParsedBatch]:
         """Returns the labels whose rows have come, and the numbers of those."""
@@ -124,9 +128,13 @@ class LabelSource:
         self._counts["early"] += n_matched if self.is_endless and not self.has_times else 0
         self._counts["repeated_ids"] += n_repeated
 
+    def count_taken_over(self, parsed: ParsedBatch) -> None:
+        """Such rows are counted apart, since a run that resumes does not read them again."""
+        self._counts["taken_over"] += np.unique(parsed.stamps[ID][is_labelled(parsed.labels)]).size
+
     def counts(self) -> dict[str, int]:
-        given, matched, repeated, repeated_ids, early = self._counts.values()
-        unknown = given - matched - repeated
+        given, matched, repeated, repeated_ids, early, taken_over = self._counts.values()
+        unknown = given - matched - repeated - taken_over
         return {
             "repeated": repeated,
             "early": early,
@@ -136,7 +144,8 @@ class LabelSource:
 
     def check_matched(self, rows: str) -> None:
         self._read.warn(self.source.name, self._notices)
-        if self._counts["given"] and not self._counts["matched"] and not self.is_endless:
+        n_matched = self._counts["matched"] + self._counts["taken_over"]
+        if self._counts["given"] and not n_matched and not self.is_endless:
             name = listing([str(self.source.settings.id)])
             raise InputError(
                 f"no row of {rows} has one of the ids in {self.source.name}, in {name}"
@@ -160,9 +169,9 @@ class LabelSource:
         """Raise ValueError if a checkpoint's `state` is unsound."""
         if self.is_endless != ("kafka" in state):
             raise InputError("cannot resume: --labels must be of the same kind as in the first run")
-        if self.is_endless or not are_rows_replayed:
-            names = _COUNTS if self.is_endless else ("matched", "repeated_ids")
-            self._counts |= {name: int(state["counts"][name]) for name in names}
+        of_rows = () if are_rows_replayed else ("matched", "repeated_ids")
+        names = _COUNTS if self.is_endless else ("taken_over", *of_rows)
+        self._counts |= {name: int(state["counts"][name]) for name in names}
         if (topic := self.source.topic) and self.is_endless:
             topic.position.restore(state["kafka"])
             self._read.n_used, self._had_times = int(state["n_read"]), bool(state["has_times"])

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ...model import file
+from ...model.file import codec
+from ...model.handover import Handover
 from ...model.labels.join import MOST_ROWS, LabelJoin
 from ...model.pipeline import Pipeline
 from ...notices import Notices
@@ -18,6 +21,8 @@ from ...streams.source import Source
 from ...support import listing, plural, quoted
 from ...support.values import format_duration
 from ..row_counts import Batches, RowCounts
+from .earlier_rows import EarlierRows
+from .handing_over import why_not_taken
 from .label_source import LabelSource
 
 _REPORTED = (
@@ -39,6 +44,7 @@ class RunLabels:
             LabelSource(settings, schema, is_task_open, notices) if settings.labels else None
         )
         self._classes: LabelJoin | None = None  # It knows which class the default names.
+        self._earlier = EarlierRows.none()
 
     @property
     def endless(self) -> LabelSource | None:
@@ -54,7 +60,9 @@ class RunLabels:
     def batches(self, rows: Source) -> Batches:
         with contextlib.closing(rows.batches()) as batches:
             for parsed in batches:
-                parsed = self._labelled(parsed, rows) if len(parsed) else parsed
+                parsed = (
+                    self._earlier.marked(self._labelled(parsed, rows)) if len(parsed) else parsed
+                )
                 if self._settings.shuffle and len(parsed):  # That drops the stamps.
                     self.count(parsed)
                     parsed = dataclasses.replace(parsed, stamps={})
@@ -118,6 +126,10 @@ class RunLabels:
         of_labels: Mapping[str, int] | None,
     ) -> None:
         """Refuse a training that the labels have spoiled, or left with nothing to tell apart."""
+        if counts.n_earlier and not counts.n_used:
+            raise InputError(
+                f"{rows.name} has no new rows: all are from the time of the model's earlier runs"
+            )
         if self.source:
             self.source.check_matched(rows.name)
         problem = problem or next(self._of_late(of_labels or {}), None)
@@ -139,9 +151,8 @@ class RunLabels:
         """The report has every count. These are the ones that point to a mistake."""
         yield from self._of_late(counts)
         n_labels = counts.get("learned", 0) - counts.get("defaulted", 0) + counts.get("held", 0)
-        if (n := counts.get("unknown", 0)) > max(
-            _MANY_UNKNOWN * n_labels, _FEW
-        ) and not self.endless:
+        has_all_rows = not (self.endless or self._settings.from_model)
+        if (n := counts.get("unknown", 0)) > max(_MANY_UNKNOWN * n_labels, _FEW) and has_all_rows:
             yield f"{plural(n, 'label')} had no row. Check that the ids are spelt alike in both"
         has_times = self._settings.label_time or (self.source and self.source.has_times)
         if (n := counts.get("early", 0)) > max(_MANY * n_labels, _FEW) and has_times:
@@ -170,9 +181,22 @@ class RunLabels:
             counts |= {name: counts[name] + n for name, n in own.items()}
         return counts
 
-    def state(self) -> dict[str, Any] | None:
+    def state(self, has_earlier: bool) -> dict[str, Any] | None:
+        """A run that resumes may have to skip earlier rows again."""
         own = self.source.state() if self.source else {}
+        if has_earlier and self._earlier.ids.size:
+            own["earlier"] = codec.encode(self._earlier)
         return own | {"defaulted": self._n_defaulted} if own or self._n_defaulted else None
+
+    def go_on_from(self, path: str, body: file.Body, is_resumed: bool) -> None:
+        """From a model, before the first batch. Raise ValueError if it is unsound."""
+        if is_resumed:
+            saved = (body["run"].get("labels") or {}).get("earlier", {})
+            self._earlier = codec.decode(saved, self._earlier)
+            return
+        found = Handover.of(path, body)
+        if found and not why_not_taken(body["run"]["settings"], self._settings):
+            self._earlier = EarlierRows.of(found)
 
     def restore(self, state: dict[str, Any], n_events: int, are_rows_replayed: bool) -> None:
         """Raise ValueError if a checkpoint's `state` is unsound."""

@@ -5,9 +5,11 @@ learned. A pipe cannot be, so its held-out rows and its counts are kept with the
 So are a topic's, with its offsets.
 """
 
+import contextlib
 import dataclasses
 import itertools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from ...errors import InputError
@@ -201,22 +203,26 @@ class Checkpoints:
             run["goes_on"] = True
         if ttl := own.get("label_ttl"):
             model = model._replace(settings=dataclasses.replace(model.settings, label_ttl=ttl))
-        if leaving:
-            run["handover"] = {"mark": leaving.mark(run), "n_waiting": leaving.n_waiting}
-        with file.replacing(self.path, self._mode) as out:
+        with self._handing_over(leaving, run), file.replacing(self.path, self._mode) as out:
             file.write(
                 out, state.encode(model._replace(choice=_saved_choice(model), own_test=test), run)
             )
-            if leaving:
-                handover.write(self.path, leaving.records(run["handover"]["mark"]))
-        if leaving:
-            self._notices.inform(
-                f"{handover.path_beside(self.path)} has the {plural(leaving.n_waiting, 'row')} "
-                "whose labels may yet come. Keep it beside the model, to go on learning from there"
-            )
-        else:
-            handover.remove(self.path)
         self._owns_its_file = True
+
+    @contextlib.contextmanager
+    def _handing_over(self, leaving: Leaving | None, run: dict[str, Any]) -> Iterator[None]:
+        """Around the saving of the model."""
+        if not leaving:
+            yield
+            handover.remove(self.path)
+            return
+        run["handover"] = {"mark": (mark := leaving.mark(run)), "n_waiting": leaving.n_waiting}
+        with handover.replacing(self.path, leaving.records(mark)):
+            yield
+        self._notices.inform(
+            f"{handover.path_beside(self.path)} has the {plural(leaving.n_waiting, 'row')} "
+            "whose labels may yet come. Keep it beside the model, to go on learning from there"
+        )
 
     def step_aside(self, n_rows: int) -> bool:
         """Before an unfinished run is saved: take another name if a model has this one."""

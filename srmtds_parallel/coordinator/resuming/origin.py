@@ -69,14 +69,22 @@ def _inherited(settings: Settings, body: file.Body, path: str) -> dict[str, Any]
     own = settings_in(body, path)
     with file.blamed_on(path):  # A run's file may have a ttl that only a service needs.
         then = dict((body.get("run") or {}).get("settings", {}))
-    rules = {"label_default": own.label_default, "label_ttl": then.get("label_ttl", own.label_ttl)}
+    rules: dict[str, Any] = {"label_ttl": then.get("label_ttl", own.label_ttl)}
+    are_alike = bool(then.get("labels")) == bool(
+        settings.labels
+    )  # Labels are apart, or in the rows.
+    if are_alike or settings.labels or {"label_time", "label_delay"} & settings.explicit:
+        rules["label_default"] = own.label_default
     if not _OF_TIMING & settings.explicit:
         rules["label_delay"] = then.get("label_delay")
-        if bool(then.get("labels")) == bool(settings.labels):  # Then the column is where it was.
-            rules["label_time"] = then.get("label_time")
+        rules["label_time"] = then.get("label_time") if are_alike else None
     rules["id"] = then.get("id") if settings.labels else None
     rules["label_order"] = own.label_order if own.is_changed("label_order") else None
-    return {k: x for k, x in rules.items() if isinstance(x, str) and k not in settings.explicit}
+    rules = {name: x for name, x in rules.items() if isinstance(x, str)}
+    is_timed = _OF_TIMING & {*rules, *settings.explicit}
+    if are_alike and then.get("prequential") and "label_default" in rules and not is_timed:
+        rules["prequential"] = True  # Or rows would get the default before their time is up.
+    return {name: x for name, x in rules.items() if name not in settings.explicit}
 
 
 def find_origin(settings: Settings, notices: Notices) -> Origin:
@@ -86,11 +94,10 @@ def find_origin(settings: Settings, notices: Notices) -> Origin:
     if path := settings.from_model:
         body = file.read(path)
         if rules := _inherited(settings, body, path):
-            flags = " ".join(f"{DECLARATIONS[name].flag} {x}" for name, x in rules.items())
-            notices.inform(
-                f"labels are taken as they were for {path}: {flags}. To undo that, pass "
-                "--label-delay 0 or --label-default ''"
+            flags = (
+                DECLARATIONS[k].flag + ("" if x is True else f" {x}") for k, x in rules.items()
             )
+            notices.inform(f"labels are taken as they were for {path}: {' '.join(flags)}")
             settings = Settings.of(rules | settings.explicit_values(), settings.usual_learner)
         own = with_models_settings(settings, body, path)
         origin = Origin(

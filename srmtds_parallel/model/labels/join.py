@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ...notices import Notices
 from ...settings import Settings
 from ...streams.columns.instants import later_by
 from ...streams.columns.targets import Labels, target_of
@@ -43,12 +44,29 @@ REMEMBERED_IDS = 1_000_000  # Of the latest events there, besides those that wai
 
 _TICKS_IN_A_TTL = 128
 _FIRST_SIZE, _COPIED_AT_ONCE, _EVENTS_IN_MEMORY = 1024, 2**16, 2**20
+_GAP = (
+    "the rows that were taken over with the model will not be learned, since the new events begin "
+    "after a pause and their labels of that time have not come. To avoid that, send those first"
+)
 
 
 def label_steps(numbers: Array, labels: Array, times: Array | int = NO_INSTANT) -> Array:
     steps = np.zeros(numbers.size, STEP)
     steps["kind"], steps["number"], steps["time"], steps["label"] = LABEL, numbers, times, labels
     return steps
+
+
+def with_labels_at(steps: Array, places: Array, labels: Array) -> Array:
+    """Events' steps, with each of the `labels` after so many of them."""
+    whole = np.dtype((np.void, steps.itemsize))  # Else each field is moved by itself.
+    return np.insert(steps.view(whole), places, labels.view(whole)).view(steps.dtype)
+
+
+def last_places(steps: Array, rows: Array) -> Array:
+    """After how many of these events the labels of some of them are still in time."""
+    marks = np.maximum.accumulate(steps["time"])
+    found: Array = np.maximum(marks.searchsorted(steps["number"][rows], "right"), rows + 1)
+    return found
 
 
 def expiry_step(n_events: int) -> Array:
@@ -72,6 +90,7 @@ class LabelJoin:
         totals["most_rows"], totals["default"] = MOST_ROWS + 1, np.nan
         self._state = JoinState(totals, Samples.empty(), np.zeros(_FIRST_SIZE, ROW))
         self._labelled: list[Array] | None = None  # The rows to make wait again, after a failure.
+        self._n_known_abandoned = 0
         self.arrived = np.zeros(0, DUE)  # The labels that became known as the last rows fell due.
 
     def _total(self, name: str) -> int:
@@ -418,8 +437,18 @@ class LabelJoin:
         self.restore(state)
         totals = self._state.totals
         totals["n_in_doubt"] = totals["last_label_at"] = self.n_events
-        for name in set(COUNTS) - {"pending", "held"}:
+        for name in {*COUNTS, "n_heard_of"} - {"pending", "held"}:
             totals[name] = 0
+
+    def note_labels_cover_the_gap(self) -> None:
+        """None of the rows that it has taken over is to be abandoned."""
+        self._state.totals["n_in_doubt"] = 0
+
+    def warn_of_gap(self, notices: Notices) -> None:
+        """Once, after it has abandoned rows."""
+        if (n := self._total("n_abandoned")) > self._n_known_abandoned:
+            self._n_known_abandoned = n
+            notices.warn(_GAP)
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Raise ValueError if the `state` is unsound."""
@@ -442,3 +471,4 @@ class LabelJoin:
         labels = np.append(default, kept["label"][kept["status"] == maturing.LABELLED])
         require(self.is_numeric or np.isin(labels, np.arange(len(self.classes.names))), what)
         self._state = JoinState(totals, samples, rows)
+        self._n_known_abandoned = self._total("n_abandoned")

@@ -10,8 +10,8 @@ labels are unfair. If its own comes after all, it is learned then.
 Rows whose time is up leave at the next *tick* of the clock.
 
 Rows may be *taken over* from an earlier stream. If the new one begins long after them, and has
-brought none of their labels, those may have come in between. Such rows cannot be given the default,
-so they are *abandoned*: none of them is learned.
+brought few of their labels, the others may have come in between. Such rows cannot be given the
+default, so they are *abandoned*: none of them is learned.
 """
 
 from typing import Any, NamedTuple
@@ -35,7 +35,9 @@ _LAG_LABELS, _MOST_OVERDUE = 100.0, 0.05
 # The longest delay may yet grow until the stream is so many times as old, or more with few labels.
 _SETTLED_AGE, _FEW_LABELS = 1.5, 10
 _LEAST_LABELLED = 0.8  # Of the usual share, among the last rows with a numeric target.
+_DAY = 86_400 * 10**6
 _LONGEST_GAP = 32  # In ticks: a quarter of the ttl.
+_LEAST_HEARD = 0.25
 _FIRST_EVENTS = 20  # Of a new stream. By then the clock believes any jump that it began with.
 
 ROW = record(deadline="i8", overtaken_at="i8", label="f8", status="i8")
@@ -53,7 +55,7 @@ TOTALS = np.dtype(
         *((name, "i8") for name in ("longest_delay", "last_label_at", "n_passed_over")),
         *((name, "i8") for name in ("has_gaps", "has_more")),
         *((name, "i8") for name in ("tick", "most_rows", "is_by_arrival")),
-        *((name, "i8") for name in ("n_in_doubt", "n_abandoned")),  # Of the rows taken over.
+        *((name, "i8") for name in ("n_in_doubt", "n_heard_of", "n_abandoned")),  # Taken over.
         ("default", "f8"),
         ("share_of_others", "f8"),  # Of the classes besides the default, when that was set.
         *((name, "i8") for name in COUNTS),
@@ -181,7 +183,10 @@ def _set_deadline(state: JoinState, number: int, event: Any) -> None:
 
 @inline
 def _abandon(totals: Any) -> None:
-    if totals.default == totals.default:
+    """Unless a fair part has come of the labels that those rows were still to get."""
+    n_known = totals.held - totals.n_heard_of
+    n_owed = totals.share_of_others * (totals.pending + totals.held) - n_known
+    if totals.default == totals.default and totals.n_heard_of < max(_LEAST_HEARD * n_owed, 1):
         totals.n_abandoned = max(totals.n_abandoned, totals.n_in_doubt)
 
 
@@ -196,7 +201,8 @@ def _take_event(state: JoinState, given: Any) -> bool:
     totals.n_events += 1
     is_tick = totals.n_events % _TICK_EVENTS == 0
     if given.time != _NONE and totals.n_in_doubt:
-        if given.time > totals.watermark + _LONGEST_GAP * totals.tick:
+        is_next_date = given.time % _DAY == 0 and given.time == totals.watermark + _DAY
+        if given.time > totals.watermark + _LONGEST_GAP * totals.tick and not is_next_date:
             _abandon(totals)
         totals.n_in_doubt *= totals.n_events < totals.n_in_doubt + _FIRST_EVENTS
     if given.time != _NONE:
@@ -236,7 +242,7 @@ def _take_label(state: JoinState, given: Any, out: Outcomes, n_due: int) -> int:
     if is_gone or max(totals.watermark, given.time) > row.deadline:
         totals.late += 1
         return n_due
-    totals.n_in_doubt *= number >= totals.n_in_doubt
+    totals.n_heard_of += number < totals.n_in_doubt
     totals.longest_delay = max(totals.longest_delay, totals.n_events - 1 - number)
     is_overtaken = number < totals.frontier
     _follow_lag(state, given.label, totals.n_events - row.overtaken_at if is_overtaken else 0)

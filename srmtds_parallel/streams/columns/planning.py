@@ -219,6 +219,11 @@ def plan_labels(
         order, flag = settings.date_order, "--label-time"
         plan.label_time = stated_time_column(name, cells[name], plain, order, flag)
     if settings.target is not None:
+        if not KnownNames(names).find(settings.target) and settings.label_default is not None:
+            raise InputError(
+                f"--target: {sample.first.source} has no column {quoted(settings.target)}, only "
+                f"{listing(names)}. If it lists the rows of one class, add a column with that class"
+            )
         [plan.target, *_] = find_columns(
             (settings.target,), names, f"--target, in {sample.first.source}"
         )
