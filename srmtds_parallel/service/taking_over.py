@@ -20,6 +20,7 @@ from ..model.labels.join import LabelJoin
 from ..notices import Notices
 from ..settings import Settings
 from ..streams.columns import RawBatch, from_texts, kept_cells
+from ..streams.columns.single_cells import id_of
 from ..streams.columns.texts import read_ids
 from ..streams.values import Notation
 from ..support import Array, plural, require
@@ -33,6 +34,7 @@ from .storage.durable_join import first_record
 from .storage.store import EventStore
 
 _PREFIX = "taken over "
+_AS_WRITTEN = Notation(())
 
 
 class _Rows(NamedTuple):
@@ -124,7 +126,8 @@ class Aliases:
         if not (self._has_any and body.ids):
             return body
         texts = list(map(str, body.ids))
-        hashes = read_ids(from_texts(texts), Notation(()))
+        hashes = None if texts[1:] else id_of(texts[0], _AS_WRITTEN)
+        hashes = read_ids(from_texts(texts), _AS_WRITTEN) if hashes is None else hashes
         aliases = _aliases(keys_of(hashes))
         if not self._store.has_any(aliases):
             return body

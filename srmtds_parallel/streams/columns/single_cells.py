@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ...support import Array
 from ..rows import Tokens
 from ..rows.parsed import WALL_CLOCK
 from ..rows.words import END, hash_texts, tokenise, tokens_of_categories
@@ -62,15 +63,27 @@ def instant_of(cell: Any, clock: str = "") -> int | None:
     return (time.replace(tzinfo=None) - offset - _EPOCH) // datetime.timedelta.resolution
 
 
-def hash_of(cell: Any, notation: Notation, is_text: bool) -> tuple[float, Tokens | None] | None:
-    """The cell as an identifier, and if it `is_text` its tokens."""
+def _hashed(cell: Any, notation: Notation) -> tuple[str, Array] | None:
     if cell is None or (type(cell) is int and abs(cell) < 2**63):
         cell = "" if cell is None else str(cell)
     if type(cell) is not str or not (cell.isascii() and cell.isprintable()) or may_be_rounded(cell):
         return None
     text = "" if cell.strip() in notation.missing_anywhere else cell.strip()
-    hashes = hash_texts(np.array([0, len(text)]), np.frombuffer(bytearray(text, "ascii"), np.uint8))
+    data = np.frombuffer(bytearray(text, "ascii"), np.uint8)
+    return text, hash_texts(np.array([0, len(text)]), data)
+
+
+def hash_of(cell: Any, notation: Notation, is_text: bool) -> tuple[float, Tokens | None] | None:
+    """The cell as an identifier, and if it `is_text` its tokens."""
+    if (found := _hashed(cell, notation)) is None:
+        return None
+    text, hashes = found
     return as_value(hashes.item()), tokenise(text + END, hashes) if is_text else None
+
+
+def id_of(cell: Any, notation: Notation) -> Array | None:
+    """See `read_ids`."""
+    return None if (found := _hashed(cell, notation)) is None else found[1].view(np.int64)
 
 
 @functools.lru_cache(maxsize=2**12)
