@@ -194,3 +194,10 @@ def test_labels_without_the_targets_column_are_refused_with_the_remedy():
     given = apart(payments(50), "yes") | {"target": "is_fraud"}
     with pytest.raises(ValueError, match="add a column with that class"):
         run("rows.csv", **given, label_default="no")
+
+
+def test_lines_of_bare_separators_are_no_events_where_the_labels_are_apart():
+    given = apart(payments(300), "yes") | {"label_default": "no"}
+    expected = run("rows.csv", **given)["labels"]
+    Path("rows.csv").write_text(Path("rows.csv").read_text() + ",,,,,\n" * 2)
+    assert run("rows.csv", **given)["labels"] == expected

@@ -105,7 +105,7 @@ class _Conversion:
             return parsed
         if not (~has_label & np.isnan(values).all(axis=0)).any():
             return parsed
-        is_kept = ~cells.find_blanks(not plan.only_predicts)
+        is_kept = ~cells.find_blanks(not (plan.only_predicts and plan.is_closed))
         found = parsed.date_orders.items()
         orders = {
             name: (order, int(np.count_nonzero(is_kept[:row]))) for name, (order, row) in found
