@@ -178,6 +178,8 @@ def check_trained(
     counts.warn(source.name, notices)
     if not pipeline.n_rows:
         remedy = f"the target {target} is empty, so name another with --target"
+        if counts.n_used and source.settings.label_default is not None:
+            remedy = "all still wait for their labels, since the log is shorter than --label-ttl"
         if source.settings.has_endless_labels:
             remedy = "no label has come for any of them yet"
         if counts.n_weightless:

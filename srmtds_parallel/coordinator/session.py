@@ -82,7 +82,8 @@ class Session:
         resources.callback(self._labelling.close)
         if origin.body:
             with file.blamed_on(origin.path):
-                self._labelling.go_on_from(origin.path, origin.body, bool(origin.run))
+                how = bool(origin.run), self._source.live
+                self._labelling.go_on_from(origin.path, origin.body, *how)
         random_rows = RandomRows(settings, resources.enter_context(contextlib.closing(Spool())))
         self._holdout: HoldOut = random_rows
         self._tested = resources.enter_context(tested_rows(settings))
@@ -427,8 +428,7 @@ class Session:
 
     def _save(self, finished: bool = False) -> None:
         has_waiting = not finished or self._checkpoints.may_go_on
-        of_labels = self._labelling.state(has_waiting or self._counts.n_earlier > 0)
-        own = self._training.state(has_waiting) | {"labels": of_labels}
+        own = self._training.state(has_waiting) | {"labels": self._labelling.state()}
         if self._history:
             own["history"] = self._history.state(self._source.live)
         if self._split == "time":

@@ -23,6 +23,7 @@ from payment_log import (
 from serving import Local
 
 from srmtds_parallel import Model
+from srmtds_parallel.coordinator.backtest import earlier_rows
 from srmtds_parallel.errors import InputError, RunError
 from srmtds_parallel.model import file, handover
 from srmtds_parallel.streams.rows import ID
@@ -329,7 +330,8 @@ def test_a_run_trusts_its_labels_over_a_pause_and_takes_a_day_without_any():
     first = backtest(log, 2000, **how, save="m")["labels"]
     log.loc[2000:, ["time", "known"]] += pd.Timedelta("3D")
     log[2000:][["id", *FEATURES]].to_csv("rows.csv", index=False)
-    report = run("rows.csv", labels="labels.csv", from_model="m")
+    assert run("rows.csv", labels="labels.csv", from_model="m")["labels"]["expired"] > 0
+    report = backtest(log, 2400, 2000, **how, from_model="m")
     assert report["labels"]["expired"] == 0 < report["labels"]["learned"]
     assert not any("had no row" in each for each in report["warnings"])
     Path("labels.csv").write_text("id,known,fraud\n")
@@ -365,3 +367,45 @@ def test_a_save_that_fails_keeps_the_old_rows_and_a_look_at_the_counts_takes_non
     assert model.label_counts["pending"] == n_pending
     model.learn(log[N_FIRST:][FEATURES], log["fraud"][N_FIRST:])
     assert model.label_counts["pending"] == 0
+
+
+@pytest.mark.parametrize("times", ["jittered", "dates", "some empty"])
+@pytest.mark.parametrize("most_ids", [300, 10**6])
+def test_just_the_old_rows_are_skipped_though_none_waits(times, most_ids, monkeypatch):
+    monkeypatch.setattr(earlier_rows, "REMEMBERED_IDS", most_ids)
+    log, random = payments(1500), np.random.default_rng(0)
+    if times == "jittered":
+        log.loc[1000:, "time"] -= pd.to_timedelta(random.integers(180, size=500), "min")
+    log["time"] = log["time"].dt.floor("D" if times == "dates" else "s")
+    log["known"] = log["time"] + pd.Timedelta("10min")
+    log.loc[[7, 1100, 1300] if times == "some empty" else [], "time"] = None
+    how = {"learner": "adaptive", "id": "id", "label_time": "known", "time": "time"}
+    log[:1200].to_csv("rows.csv", index=False)
+    run("rows.csv", **how, save="m")
+    assert not Path("m.waiting").exists()
+    log.to_csv("rows.csv", index=False)
+    n_skipped = run("rows.csv", id="id", from_model="m", save="m")["rows"]["skipped"]
+    assert (n_skipped, Model.load("m").rows_learned) == (1200, 1500)
+    with pytest.raises(InputError, match="has no new rows"):
+        run("rows.csv", id="id", from_model="m")
+
+
+def test_a_run_that_goes_on_tells_misspelt_ids_from_old_and_late_labels():
+    log = payments(2400)
+    backtest(log, 1200, save="m")
+    assert "had no row" not in str(backtest(log, 2400, 1200, from_model="m")["warnings"])
+    rows = pd.read_csv("rows.csv")
+    rows.assign(id=rows["id"].str.upper()).to_csv("rows.csv", index=False)
+    assert "had no row" in str(run("rows.csv", labels="labels.csv", from_model="m")["warnings"])
+    Path("labels.csv").write_text(f"id,known,fraud\np3,{log['time'][1300]},yes\n")
+    assert "one of the ids" in str(run("rows.csv", labels="labels.csv", from_model="m")["warnings"])
+
+
+def test_a_run_from_a_model_that_python_saved_lets_its_rows_wait():
+    log = payments(2400)
+    backtest(log, save="m")
+    Model.load("m").save("own")
+    with pytest.raises(InputError, match="the log is shorter than --label-ttl"):
+        backtest(log, 2400, N_FIRST)
+    report = run("rows.csv", labels="labels.csv", id="id", from_model="own")
+    assert report["labels"]["defaulted"] == 0

@@ -279,10 +279,10 @@ class Arrivals:
         numbers = self._rows.end + np.arange(len(parsed))
         timed = self._clock.advance(parsed.stamps[EVENT_TIME])
         self.join.redate(numbers, timed)
-        if is_labelled(parsed.labels).any():
-            self.join.note_labels_cover_the_gap()
         if (waits := self.join.waits(numbers)).any():
             own = parsed.where(waits)
+            if is_labelled(own.labels).any():
+                self.join.note_labels_cover_the_gap()
             self._expect(numbers[waits], own, *self._label_times(own, timed.times[waits]))
         self._keep_features(parsed)
         self._keep_rows(parsed)

@@ -25,7 +25,8 @@ from ..row_counts import RowCounts
 
 _BUSY_BATCH = 1000  # After a batch of so many labels, more are likely to be there.
 _FOUND, _MATCHED, _REPEATED_ID = "label found", 1, 2  # A stamp, and its values besides 0.
-_COUNTS = ("given", "matched", "repeated", "repeated_ids", "early", "taken_over")
+_COUNTS = ("given", "matched", "repeated", "repeated_ids", "early", "taken_over", "had_and_taken")
+_FEW = 20  # Labels.
 
 
 class LabelSource:
@@ -44,6 +45,7 @@ class LabelSource:
         self._table, self._classes = IdTable(may_use_disk=True), dict[str, int]()
         self._had_times = False  # In the run that is resumed, which may have read all there are.
         self._raw_labels, self._counts = dict[str, Label](), dict.fromkeys(_COUNTS, 0)
+        self.had_until, self._n_old = int(NO_INSTANT), 0  # The model has had labels until then.
 
     def load(self, is_stopped: Callable[[], object]) -> None:
         """Read all the labels, unless they are endless."""
@@ -88,9 +90,20 @@ class LabelSource:
             )
         times = parsed.stamps.get(LABEL_TIME, np.full(len(parsed), NO_INSTANT))
         found = self._table.add_labels(parsed.stamps[ID], labels, times, n_events)
+        self._n_old += int(np.count_nonzero(self._are_old(times) & (found != REPEATED)))
         self._counts["repeated"] += int(np.count_nonzero(found == REPEATED))
         self._counts["matched"] += int(np.count_nonzero(found >= 0))
         return found[found >= 0], parsed.where(found >= 0)
+
+    def _are_old(self, times: Array) -> Array:
+        """One without a time may be."""
+        found: Array = (times <= self.had_until) & (self.had_until != NO_INSTANT)
+        return found
+
+    @property
+    def n_had(self) -> int:
+        """The labels that find no row since an earlier run has had them, as in a growing file."""
+        return self._n_old - self._counts["had_and_taken"]
 
     def arrived(
         self, n_events: int, oldest: int, is_stopped: Callable[[], object]
@@ -130,10 +143,13 @@ class LabelSource:
 
     def count_taken_over(self, parsed: ParsedBatch) -> None:
         """Such rows are counted apart, since a run that resumes does not read them again."""
-        self._counts["taken_over"] += np.unique(parsed.stamps[ID][is_labelled(parsed.labels)]).size
+        has_label, ids = is_labelled(parsed.labels), parsed.stamps[ID]
+        is_old = self._are_old(parsed.stamps.get(LABEL_TIME, np.full(ids.size, NO_INSTANT)))
+        self._counts["taken_over"] += np.unique(ids[has_label]).size
+        self._counts["had_and_taken"] += np.unique(ids[has_label & is_old]).size
 
     def counts(self) -> dict[str, int]:
-        given, matched, repeated, repeated_ids, early, taken_over = self._counts.values()
+        given, matched, repeated, repeated_ids, early, taken_over, _ = self._counts.values()
         unknown = given - matched - repeated - taken_over
         return {
             "repeated": repeated,
@@ -145,11 +161,13 @@ class LabelSource:
     def check_matched(self, rows: str) -> None:
         self._read.warn(self.source.name, self._notices)
         n_matched = self._counts["matched"] + self._counts["taken_over"]
-        if self._counts["given"] and not n_matched and not self.is_endless:
-            name = listing([str(self.source.settings.id)])
-            raise InputError(
-                f"no row of {rows} has one of the ids in {self.source.name}, in {name}"
-            )
+        if n_matched or self.is_endless or not (n_new := self._counts["given"] - self.n_had):
+            return
+        name = listing([str(self.source.settings.id)])
+        message = f"no row of {rows} has one of the ids in {self.source.name}, in {name}"
+        if n_new > _FEW or self.had_until == NO_INSTANT:
+            raise InputError(message)
+        self._notices.warn(message)  # A day's few labels may all be too late.
 
     def state(self) -> dict[str, Any]:
         """A file is read again at a resume, and a topic goes on from its offsets."""
@@ -170,7 +188,7 @@ class LabelSource:
         if self.is_endless != ("kafka" in state):
             raise InputError("cannot resume: --labels must be of the same kind as in the first run")
         of_rows = () if are_rows_replayed else ("matched", "repeated_ids")
-        names = _COUNTS if self.is_endless else ("taken_over", *of_rows)
+        names = _COUNTS if self.is_endless else ("taken_over", "had_and_taken", *of_rows)
         self._counts |= {name: int(state["counts"][name]) for name in names}
         if (topic := self.source.topic) and self.is_endless:
             topic.position.restore(state["kafka"])

@@ -21,7 +21,7 @@ from ...streams.source import Source
 from ...support import listing, plural, quoted
 from ...support.values import format_duration
 from ..row_counts import Batches, RowCounts
-from .earlier_rows import EarlierRows
+from .earlier_rows import EarlierRows, RecentRows, RowKeys
 from .handing_over import why_not_taken
 from .label_source import LabelSource
 
@@ -44,7 +44,7 @@ class RunLabels:
             LabelSource(settings, schema, is_task_open, notices) if settings.labels else None
         )
         self._classes: LabelJoin | None = None  # It knows which class the default names.
-        self._earlier = EarlierRows.none()
+        self._earlier, self._recent = EarlierRows(RowKeys.none()), RecentRows(RowKeys.none())
 
     @property
     def endless(self) -> LabelSource | None:
@@ -115,6 +115,8 @@ class RunLabels:
         """Take note of rows that are used."""
         if self.source and parsed.stamps and not self.endless:
             self.source.count(parsed)
+        if self._settings.hands_over:
+            self._recent.add(parsed)
         self._n_defaulted += int(np.sum(parsed.stamps.get(_DEFAULTED, 0)))
 
     def check(
@@ -151,9 +153,10 @@ class RunLabels:
         """The report has every count. These are the ones that point to a mistake."""
         yield from self._of_late(counts)
         n_labels = counts.get("learned", 0) - counts.get("defaulted", 0) + counts.get("held", 0)
-        has_all_rows = not (self.endless or self._settings.from_model)
-        if (n := counts.get("unknown", 0)) > max(_MANY_UNKNOWN * n_labels, _FEW) and has_all_rows:
-            yield f"{plural(n, 'label')} had no row. Check that the ids are spelt alike in both"
+        n_unknown = counts.get("unknown", 0) - (self.source.n_had if self.source else 0)
+        if n_unknown > max(_MANY_UNKNOWN * n_labels, _FEW) and not self.endless:
+            rows = plural(n_unknown, "label")
+            yield f"{rows} had no row. Check that the ids are spelt alike in both"
         has_times = self._settings.label_time or (self.source and self.source.has_times)
         if (n := counts.get("early", 0)) > max(_MANY * n_labels, _FEW) and has_times:
             yield (
@@ -181,22 +184,28 @@ class RunLabels:
             counts |= {name: counts[name] + n for name, n in own.items()}
         return counts
 
-    def state(self, has_earlier: bool) -> dict[str, Any] | None:
-        """A run that resumes may have to skip earlier rows again."""
+    def state(self) -> dict[str, Any] | None:
         own = self.source.state() if self.source else {}
-        if has_earlier and self._earlier.ids.size:
-            own["earlier"] = codec.encode(self._earlier)
+        for name, rows in (("earlier", self._earlier.known), ("recent", self._recent.known())):
+            own |= {name: codec.encode(rows)} if rows.keys.size else {}
         return own | {"defaulted": self._n_defaulted} if own or self._n_defaulted else None
 
-    def go_on_from(self, path: str, body: file.Body, is_resumed: bool) -> None:
+    def go_on_from(self, path: str, body: file.Body, is_resumed: bool, is_live: bool) -> None:
         """From a model, before the first batch. Raise ValueError if it is unsound."""
-        if is_resumed:
-            saved = (body["run"].get("labels") or {}).get("earlier", {})
-            self._earlier = codec.decode(saved, self._earlier)
-            return
-        found = Handover.of(path, body)
-        if found and not why_not_taken(body["run"]["settings"], self._settings):
-            self._earlier = EarlierRows.of(found)
+        run, settings = body.get("run") or {}, self._settings
+        earlier, recent = (
+            codec.decode((run.get("labels") or {}).get(name, {}), RowKeys.none())
+            for name in ("earlier", "recent")
+        )
+        if not is_resumed:
+            # Rows that waited and are not taken over can only be learned by coming again.
+            leaves_rows = Handover.of(path, body) and why_not_taken(run["settings"], settings)
+            is_alike = settings.prequential and run.get("settings", {}).get("id") == settings.id
+            earlier = recent if is_alike and not leaves_rows else RowKeys.none()
+        self._earlier = EarlierRows(earlier)
+        self._recent = RecentRows(recent if is_resumed and is_live else earlier)
+        if self.source:
+            self.source.had_until = earlier.end
 
     def restore(self, state: dict[str, Any], n_events: int, are_rows_replayed: bool) -> None:
         """Raise ValueError if a checkpoint's `state` is unsound."""

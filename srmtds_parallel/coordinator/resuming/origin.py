@@ -82,8 +82,11 @@ def _inherited(settings: Settings, body: file.Body, path: str) -> dict[str, Any]
     rules["label_order"] = own.label_order if own.is_changed("label_order") else None
     rules = {name: x for name, x in rules.items() if isinstance(x, str)}
     is_timed = _OF_TIMING & {*rules, *settings.explicit}
-    if are_alike and then.get("prequential") and "label_default" in rules and not is_timed:
+    was_backtest = are_alike and then.get("prequential") if then else bool(settings.labels)
+    if was_backtest and "label_default" in rules and not is_timed:
         rules["prequential"] = True  # Or rows would get the default before their time is up.
+    if rules and then.get("time"):
+        rules["time"] = then["time"]
     return {name: x for name, x in rules.items() if name not in settings.explicit}
 
 
